@@ -412,6 +412,10 @@ class Study(ABC):
         """What the report draws of one policy, beside the first baseline."""
         return []
 
+    def views_within(self, policy: Policy, period: Period, weeks_chars: int) -> Sequence[View]:
+        """As `views`, where the page has only so much room left for `Weeks`, and a study may leave out the rest."""
+        return self.views(policy, period)
+
     def waits(self, policy: Policy) -> Waits | None:
         """Who waits for the policy, in a study that delays jobs."""
         return None

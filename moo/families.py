@@ -146,6 +146,9 @@ class WithOwnFamilies:
     def views(self, policy: Policy, period: Period) -> Sequence[View]:
         return self._ask(lambda each: self._study.views(each, period), policy)
 
+    def views_within(self, policy: Policy, period: Period, weeks_chars: int) -> Sequence[View]:
+        return self._ask(lambda each: self._study.views_within(each, period, weeks_chars), policy)
+
     def stresses(self) -> Mapping[str, Callable[[], Any]]:
         def variant(stressed: Callable[[], Study]) -> WithOwnFamilies:
             return WithOwnFamilies(stressed(), self.own_families, self._entry, self._rules)

@@ -22,6 +22,7 @@ from moo.results.run import Fold, Row, Run
 from moo.results.uncertainty import CONFIDENCE, FEWEST_BLOCKS
 from moo.settings import stored_values
 from moo.views import MOST_WEEKS_CHARS, Axis, Chart, Curve, Mark, Value, View, Weeks
+from policies.space import Policy
 from policies.units import YEAR_S
 
 NAME = "report.html"
@@ -31,14 +32,14 @@ PICTURE_WIDTHS_PX = (720, 340)
 
 def tuning_files(run: Run, study: Study, folder: Path) -> dict[str, str]:
     """The report's files in a run folder, by name. After an interrupt nothing more is replayed."""
-    views: Views = {} if run.interrupted else {row.id: study.views(row.policy, "test") for row in run.advised}
-    views = _within_room(views, first.row.id if (first := recommended(run)) else "")
+    first = choice.row.id if (choice := recommended(run)) else ""
+    views = {} if run.interrupted else _dashboards(study, {row.id: row.policy for row in run.advised}, first)
     stored = {VIEWS_FILE: views_text(views)} if any(views.values()) else {}
     return {NAME: tuning_page(run, folder, views), **stored}
 
 
-def _within_room(views: Views, first: str) -> Views:
-    """`views`, with as many of their weeks as a page has room for. Those of the row `first` come first."""
+def _dashboards(study: Study, policies: Mapping[str, Policy], first: str) -> Views:
+    """Each row's views, with as many of their weeks as a page has room for. Those of the row `first` come first."""
     room = MOST_WEEKS_CHARS
 
     def cut(view: View) -> View:
@@ -52,8 +53,9 @@ def _within_room(views: Views, first: str) -> Views:
         room -= used[-1]
         return replace(view, weeks=weeks, lanes=view.lanes if weeks[0].changes else "")
 
-    kept = {id: list(map(cut, views[id])) for id in sorted(views, key=lambda id: id != first)}
-    return {id: kept[id] for id in views}
+    in_turn = sorted(policies, key=lambda id: id != first)
+    kept = {id: list(map(cut, study.views_within(policies[id], "test", room))) for id in in_turn}
+    return {id: kept[id] for id in policies}
 
 
 def tuning_page(run: Run, folder: Path, views: Views | None = None) -> str:

@@ -51,8 +51,8 @@ RANDOM_DRAW = 50
 """A space has run out when `RANDOM_TRIES` draws of this many policies hold nothing new."""
 AIMED_TURNS = 4
 """So many batches are bred for the trade-off that people choose from, and then one for all the objectives."""
-BRIDGED_SHARE = 0.25
-"""Of each such batch, once a family has tried half as many policies as were planned for it."""
+BRIDGED_SHARES = {0.5: 0.25, 0.8: 0.5}
+"""Once a family has tried this share of the policies planned for it, that share of each such batch is bridges."""
 
 
 class Lesson(NamedTuple):
@@ -157,8 +157,9 @@ class FamilySearch:
         else:
             self._turns += 1
             is_aimed = self._turns % (AIMED_TURNS + 1) > 0
-            if self._bridges and is_aimed and 2 * len(self._seen) >= self._planned:
-                yield from self._bridges.ask(math.ceil(BRIDGED_SHARE * missing()))
+            shares = [share for tried, share in BRIDGED_SHARES.items() if len(self._seen) >= tried * self._planned]
+            if self._bridges and is_aimed and shares:
+                yield from self._bridges.ask(math.ceil(shares[-1] * missing()))
             breeder = self._breeders[0 if is_aimed else -1]
             for _ in range(BREEDING_TRIES):
                 yield from breeder.ask(missing())

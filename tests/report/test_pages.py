@@ -1,5 +1,6 @@
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,7 +15,7 @@ from moo.report.first_screen import first_screen
 from moo.report.picture import front_svg
 from moo.report.rendering import lightened
 from moo.report.sentences import recommended
-from moo.report.tuning_page import _within_room, tuning_page
+from moo.report.tuning_page import _dashboards, tuning_page
 from moo.report.wording import shell_word
 from moo.results.picking import pick
 from moo.results.policy_file import policy_text
@@ -146,7 +147,10 @@ def test_users_text_stays_text_in_the_picture(toy):
 def test_the_weeks_of_the_recommended_policy_get_the_room_first():
     third = "x" * (MOST_WEEKS_CHARS // 3 - 1)
     view = Weeks("", "", "node", "n", {}, [], [Week(0, 1, third), Week(1, 2, third)])
-    kept = _within_room({"p1": [view], "p2": [view], "p3": [view]}, "p2")
+    rooms = []
+    study = SimpleNamespace(views_within=lambda policy, period, room: rooms.append(room) or [view])
+    kept = _dashboards(study, dict.fromkeys(["p1", "p2", "p3"]), "p2")
+    assert rooms[:2] == [MOST_WEEKS_CHARS, MOST_WEEKS_CHARS // 3 + 1]
     assert [[bool(week.changes) for week in own.weeks] for [own] in kept.values()] == [[1, 0], [1, 1], [0, 0]]
 
 

@@ -65,7 +65,7 @@ from moo.studies.power.steps import unlike_published
 from moo.studies.power.trace import History, trace_tables
 from moo.studies.power.waits import Owners, added_waits, owners_wanted
 from moo.studies.power.window import Window, resolve_window
-from moo.views import View
+from moo.views import MOST_WEEKS_CHARS, View
 from policies.power.observation import NEVER_S
 from policies.power.speed_spaces import FAMILIES as SPEED_FAMILIES
 from policies.power.speed_spaces import FIXED, idle_part
@@ -439,8 +439,11 @@ class PowerStudy(Study):
         return Trace(scores, traced)
 
     def views(self, policy: Policy, period: Period) -> Sequence[View]:
+        return self.views_within(policy, period, MOST_WEEKS_CHARS)
+
+    def views_within(self, policy: Policy, period: Period, weeks_chars: int) -> Sequence[View]:
         if today := self._today_for(policy):
-            return today.views(ALWAYS_ON, period)
+            return today.views_within(ALWAYS_ON, period, weeks_chars)
         replay, origin_s = self.replay, self.replay.origin_s
         from_s = self.cut_s if period == "test" else self.start_s
         to_s = max(self.cut_s if period == "train" else self.end_s, from_s + 1)
@@ -450,10 +453,8 @@ class PowerStudy(Study):
         if self.window.open_ended and period != "train":
             to_s = max(to_s, outcome.end_s)
 
-        cores = replay.machine.per_node("cores")
-        history = History(
-            replay.machine.hosts, cores, from_s + origin_s, to_s + origin_s, self.span.timezone, self.start_s + origin_s
-        )
+        hosts, cores, zone = replay.machine.hosts, replay.machine.per_node("cores"), self.span.timezone
+        history = History(hosts, cores, from_s + origin_s, to_s + origin_s, zone, self.start_s + origin_s, weeks_chars)
         stops_s = np.unique(np.linspace(0, to_s, PIECES + 1).astype(np.int64)[1:])
         for changes in replay.changes_until(policy, stops_s.tolist()):
             history.add(changes, origin_s)

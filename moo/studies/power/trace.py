@@ -11,6 +11,7 @@ from moo.inputs.records import Floats, Ints
 from moo.studies.power.kernel.state import BOOTING, CHANGE, IDLE, OFF, SHUTTING_DOWN, STATES, WAITING_TO_BOOT
 from moo.studies.power.replay import Outcome, Replay
 from moo.studies.power.weeks import ACTIONS, WeekRecorder, last_of_each_node
+from moo.views import MOST_WEEKS_CHARS
 from policies.jit import Table
 from policies.power.observation import REASONS
 from policies.units import DAY_S, HOUR_S
@@ -125,11 +126,18 @@ class Levels:
 class History:
     """What the nodes did from `from_s` to `to_s`, in Unix seconds. All are idle until a change says otherwise.
 
-    Its weeks may begin earlier, at `weeks_from_s`.
+    Its weeks may begin earlier, at `weeks_from_s`, and have `weeks_chars` of room.
     """
 
     def __init__(
-        self, hosts: Sequence[str], cores: Ints, from_s: int, to_s: int, timezone: str, weeks_from_s: int
+        self,
+        hosts: Sequence[str],
+        cores: Ints,
+        from_s: int,
+        to_s: int,
+        timezone: str,
+        weeks_from_s: int,
+        weeks_chars: int = MOST_WEEKS_CHARS,
     ) -> None:
         self.hosts, self.cores, self.timezone = hosts, cores, timezone
         self.edges_s = step_edges_s(from_s, to_s)
@@ -142,7 +150,7 @@ class History:
         self.idle_nodes = Levels(_hour_edges_s(from_s, self.to_s, timezone))
         self.boots = np.zeros(count, np.int64)
         self.actions_by_reason = np.zeros((len(ACTIONS), len(REASONS)), np.int64)
-        self.recorder = WeekRecorder(count, weeks_from_s, self.to_s, timezone)
+        self.recorder = WeekRecorder(count, weeks_from_s, self.to_s, timezone, weeks_chars)
 
         self._state = np.full(count, IDLE, np.uint8)
         self._enter(np.full(count, from_s), np.arange(count), self._state, 1)

@@ -9,7 +9,7 @@ import numpy as np
 
 from moo.inputs.records import Ints
 from moo.studies.power.kernel.state import BOOTING, IDLE, OFF, SHUTTING_DOWN, WAITING_TO_BOOT
-from moo.views import MOST_WEEKS_CHARS, Week, packed
+from moo.views import Week, packed
 from policies.jit import Table
 from policies.power.observation import REASONS
 
@@ -41,10 +41,10 @@ def _codes(changes: Table) -> Ints:
 
 
 class WeekRecorder:
-    """Packs the first week, and then as many as a page has room for. All nodes begin idle."""
+    """Packs the first week, and then as many as fit into `room_chars`. All nodes begin idle."""
 
-    def __init__(self, nodes: int, from_s: int, to_s: int, timezone: str) -> None:
-        self._edges_s = week_edges_s(from_s, to_s, timezone)
+    def __init__(self, nodes: int, from_s: int, to_s: int, timezone: str, room_chars: int) -> None:
+        self._edges_s, self._room_chars = week_edges_s(from_s, to_s, timezone), room_chars
         self._states = np.full(nodes, IDLE, np.int64)
         self._open: list[Ints] = []
         self._packed: list[str] = []
@@ -75,7 +75,7 @@ class WeekRecorder:
         rows = _lasting(rows[:, np.argsort(rows[1], kind="stable")])
         self._states, self._open = rows[2, np.diff(rows[1], append=-1) != 0] % STATE_COUNT, []
         text = packed(_grouped(rows, start_s))
-        fits = not self._packed or sum(map(len, [*self._packed, text])) <= MOST_WEEKS_CHARS
+        fits = not self._packed or sum(map(len, [*self._packed, text])) <= self._room_chars
         self._packed += [text] if fits else []
         self._is_done = not fits or len(self._packed) == len(self._edges_s) - 1
 

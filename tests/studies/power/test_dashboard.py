@@ -118,9 +118,9 @@ def test_weeks_begin_on_the_sites_monday_even_when_the_clocks_change():
     assert np.diff(edges).tolist() == [47 * HOUR, 167 * HOUR, 26 * HOUR]
 
 
-def test_the_first_week_is_kept_however_little_room_there_is(monkeypatch):
-    monkeypatch.setattr(weeks, "MOST_WEEKS_CHARS", 1)
-    view = views_of(study_of(alike(6), random_jobs(100, 6, days=17)), "timeout")[WEEKS]
+def test_the_first_week_is_kept_however_little_room_there_is():
+    study = study_of(alike(6), random_jobs(100, 6, days=17))
+    [view] = [view for view in study.views_within(study.check(Policy("timeout")), "whole", 1) if view.title == WEEKS]
     assert [bool(week.changes) for week in view.weeks] == [True, False, False]
 
 
