@@ -1,6 +1,6 @@
 """Compares the default search with others on a validation slice, and its families with the best plain timeouts.
 
-    python -m benchmarks.search LOG... [--seeds N] [--rivals ALGORITHM[:FACTOR]...]
+    python -m benchmarks.search LOG... [key=value...] [--seeds N] [--rivals ALGORITHM[:FACTOR]...]
 
 The log's usual test period is cut off and never scored. What remains is split again: each search sees the first 70%,
 and the policies that are best there in wait and total money are scored on the last 30%, the validation slice. The
@@ -19,6 +19,7 @@ from moo.runs.planning import check_plan
 from moo.search.campaign import search
 from moo.search.objectives import matrix, nondominated
 from moo.settings import default_settings
+from moo.settings.compose import compose
 from moo.studies import open_study
 from policies.space import identity
 
@@ -31,9 +32,9 @@ CONTAINED["rules"] = [*CONTAINED["reserve"], "rules"]
 class Bench:
     """One log. Scores are cached, since runs share their starting policies."""
 
-    def __init__(self, log):
-        cut_s = open_study([log], default_settings()).span.cut_s
-        self.study = open_study([log], default_settings(end=cut_s))
+    def __init__(self, log, keys):
+        cut_s = open_study([log], compose(keys)).span.cut_s
+        self.study = open_study([log], compose(keys | {"end": cut_s}))
         self._sample = self.study.sample()
         self.evaluations = check_plan(self.study, default_settings(), self._sample).evaluations
         self._reference = self.study.reference().policy
@@ -81,8 +82,8 @@ def against_timeouts(name, bench, searches):
     print_row(name, "points", f"{timeouts.mean():.2f}", *(spread(each - timeouts, "+.2f") for each in points.values()))
 
 
-def compare(log, rivals, seeds):
-    bench, default = Bench(log), None
+def compare(log, keys, rivals, seeds):
+    bench, default = Bench(log, keys), None
     for rival in (default_settings().algorithm, *rivals):
         algorithm, _, factor = rival.partition(":")
         evaluations = round(float(factor or 1) * bench.evaluations)
@@ -99,14 +100,15 @@ def compare(log, rivals, seeds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("logs", type=Path, nargs="+")
+    parser.add_argument("words", nargs="+", metavar="LOG")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--rivals", nargs="*", default=["random:3"])
     arguments = parser.parse_args()
     print_row("Log", "points", "Timeouts save", *(f"{family} adds" for family in list(CONTAINED)[1:]))
     print_row("Log", "Algorithm", "Evaluations", "Validation", "The default's lead", "Train", "Own time an evaluation")
-    for log in arguments.logs:
-        compare(log, arguments.rivals, range(arguments.seeds))
+    keys = dict(word.split("=", 1) for word in arguments.words if "=" in word)
+    for log in (Path(word) for word in arguments.words if "=" not in word):
+        compare(log, keys, arguments.rivals, range(arguments.seeds))
 
 
 if __name__ == "__main__":

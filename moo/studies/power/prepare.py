@@ -84,16 +84,23 @@ def prepare(
         backfilling = _backfilling(replay, start_s, say)
         scheduled_s = backfilling.in_log_order(backfilling.run(ALWAYS_ON, Accounts.between([])).start_s)
         start_s = np.where(unknown, scheduled_s + replay.origin_s, start_s)
-    seated = replay.seated(np.argsort(start_s, kind="stable"), start_s, seats.take(demand.fits))
-    crowded = seated.seating.crowded_core_s / max(jobs.run_s @ jobs.cores.astype(float), 1)
-    no_room = f"At the logged starts, {crowded:.0%} of the core-hours find no room"
-    if crowded > CROWDED_SHARE and not (log.host_sets or log.header_cores or cluster.real_names):
-        notes.warn(f"{no_room}, so the waits or the cluster's size are wrong. Jobs start as soon as they fit instead.")
+    is_guess = not (log.host_sets or log.header_cores or cluster.real_names)
+    # Crowding wide jobs onto a large cluster takes minutes, so what exceeds the whole of it is looked at first.
+    crowded = _share_above(replace(jobs, start_s=start_s), cluster.cores) if is_guess else 0
+    if crowded <= CROWDED_SHARE:
+        seated = replay.seated(np.argsort(start_s, kind="stable"), start_s, seats.take(demand.fits))
+        crowded = seated.seating.crowded_core_s / max(jobs.run_s @ jobs.cores.astype(float), 1)
+    no_room = f"{crowded:.0%} of the core-hours find no room"
+    if crowded > CROWDED_SHARE and is_guess:
+        notes.warn(
+            f"At the logged starts, at least {no_room}, so the waits or the cluster's size are wrong. Jobs start as "
+            "soon as they fit instead."
+        )
         return Prepared(log, outages, _as_scheduled(replay, _backfilling(replay, start_s, say)))
     if crowded > CROWDED_SHARE:
         notes.warn(
-            f"{no_room}, and crowd onto full nodes. That leaves others empty, and may overstate savings: check the "
-            "cluster, or dump the log with its node lists."
+            f"At the logged starts, {no_room}, and crowd onto full nodes. That leaves others empty, and may overstate "
+            "savings: check the cluster, or dump the log with its node lists."
         )
     _note_seating(seated, int((~seats.known[demand.fits]).sum()), notes)
     return Prepared(log, outages, seated)
@@ -121,10 +128,19 @@ def _backfilling(replay: Replay, release_s: Ints, say: Callable[[str], None]) ->
 
 def _as_scheduled(replay: Replay, backfilling: Replay) -> Replay:
     """`replay` with the starts and the seats that `backfilling` gives with every node on."""
-    outcome = backfilling.run(ALWAYS_ON, Accounts.between([]), lists_seats=True)
+    # Listing every seat of every job is slow on a large cluster, and packing finds such jobs room again.
+    packs = _fill_like_nodes(replay)
+    outcome = backfilling.run(ALWAYS_ON, Accounts.between([]), lists_seats=not packs)
     start_s = backfilling.in_log_order(outcome.start_s) + replay.origin_s
-    rows, seats = backfilling.rows[np.argsort(outcome.order)], Seats.taken(outcome.seats, backfilling.rows)
-    return replay.seated(rows, start_s, seats)
+    seats = Seats.unknown(len(start_s)) if packs else Seats.taken(outcome.seats, backfilling.rows)
+    return replay.seated(backfilling.rows[np.argsort(outcome.order)], start_s, seats)
+
+
+def _fill_like_nodes(replay: Replay) -> bool:
+    """Whether every job takes all the cores of its nodes, and any node will do."""
+    shapes, kinds = replay.demand.shapes, replay.machine.kinds
+    is_full = shapes["cores"] == shapes["nodes"] * kinds["cores"][0]
+    return len(kinds) == 1 and bool(is_full.all()) and not replay.has_host_outages
 
 
 def runnable(log: JobLog, cluster: Cluster, settings: Settings, notes: Notes) -> JobLog:
@@ -257,7 +273,8 @@ def todays_cluster(log: JobLog, cluster: Cluster, settings: Settings) -> Cluster
     elif hosts:
         differs = len(cluster.hosts) < len(hosts)
     else:
-        differs = cluster.cores < (1 - GUESS_ERROR) * logged.cores and _share_above(log, cluster.cores) > STRAY_SHARE
+        is_smaller = cluster.cores < (1 - GUESS_ERROR) * logged.cores
+        differs = is_smaller and _share_above(log.jobs, cluster.cores) > STRAY_SHARE
     if not differs or not keys.file:
         return logged if differs else None
     node_cores = cluster.cores / len(cluster.hosts)
@@ -313,8 +330,8 @@ def _share_on(log: JobLog, hosts: set[str]) -> float:
     return float(work @ shares[log.jobs.host_set] / max(work.sum(), 1)) if hosts else 0
 
 
-def _share_above(log: JobLog, cores: int) -> float:
-    jobs = log.jobs.take(log.jobs.start_s != UNKNOWN)
+def _share_above(jobs: Jobs, cores: int) -> float:
+    jobs = jobs.take(jobs.start_s != UNKNOWN)
     times_s, used = level(jobs.start_s, jobs.start_s + jobs.run_s, jobs.cores)
     return float(np.diff(times_s) @ np.maximum(used[:-1] - cores, 0) / max(np.diff(times_s) @ used[:-1], 1))
 

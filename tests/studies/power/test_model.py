@@ -8,6 +8,7 @@ import pytest
 from moo.errors import InputError
 from moo.notes import Notes
 from moo.settings import default_settings
+from moo.studies.power import prepare
 from moo.studies.power.scores import service
 from moo.studies.power.study import PowerStudy
 from policies.space import Policy
@@ -117,12 +118,23 @@ def test_starts_that_cannot_be_true_on_a_cluster_of_guessed_size_invent_no_idle_
     study = PowerStudy(log, replace(cluster_of(alike(1)), real_names=False), default_settings(window="all"), Notes())
     assert study.summary()["idle_kwh"] == pytest.approx(0.15)
     assert "start as soon as they fit" in " ".join(study.notes.warnings)
+    assert "at least 50% of the core-hours" in " ".join(study.notes.warnings)
 
 
 def test_jobs_without_starts_are_scheduled_once_by_backfilling():
     jobs = [Job("1", 0, 100, cores=2), Job("wide", 1, 100, cores=3), Job("short", 2, 50)]
     trace = simulate(alike(3), jobs)
     assert (starts(trace), trace.scores["wait_mean_s"]) == ({"1": 0, "wide": 100, "short": 2}, 0)
+
+
+def test_jobs_that_fill_their_nodes_fare_the_same_whether_packed_or_seated_as_scheduled(monkeypatch):
+    draws = np.random.default_rng(0).integers([0, 1, 1], [40 * HOUR, HOUR, 6], (150, 3)).tolist()
+    jobs = [Job(f"j{k}", submit, run, 4 * nodes, nodes=nodes) for k, (submit, run, nodes) in enumerate(sorted(draws))]
+    assert prepare._fill_like_nodes(study_of(alike(8, cores=4), jobs).replay)
+    packed = simulate(alike(8, cores=4), jobs, "timeout", {"idle_s": 600})
+    monkeypatch.setattr(prepare, "_fill_like_nodes", lambda replay: False)
+    seated = simulate(alike(8, cores=4), jobs, "timeout", {"idle_s": 600})
+    assert (starts(packed), packed.scores) == (starts(seated), pytest.approx(seated.scores))
 
 
 def test_an_array_that_fills_the_queue_does_not_keep_later_jobs_from_backfilling():
