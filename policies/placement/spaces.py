@@ -15,9 +15,9 @@ PAPER_WEIGHTINGS = {
 USUAL_BUDGET_SHARE = 0.4
 """The middle of the 20 to 60% that GridGreen tries."""
 BUDGET = Parameter(
-    "budget_share", USUAL_BUDGET_SHARE, 0, 1.5, "", "most cloud charges, over the all-serverless cost", knee=0.3
+    "budget_share", USUAL_BUDGET_SHARE, 0, 4, "", "most cloud charges, over the all-serverless cost", knee=0.3
 )
-"""It goes beyond 1, since the cleanest or the fastest plan may cost more than the cheapest region does."""
+"""It goes well beyond 1, since a dearer region and pre-warming may cost several times what the cheapest region does."""
 
 
 def _nodes(most: int) -> Parameter:
@@ -31,9 +31,12 @@ def weighted_space(nodes: int = 64, *, with_budget: bool = True) -> Space:
         for prewarm in (1, 0.3)
         for share in shares
     ]
+    # Where a budget pays for leaving home only without pre-warming, all other policies score alike and show no way.
+    cold = [{"carbon_weight": share, "time_weight": 1 - share, "prewarm": 0} for share in (0.5, 0.9, 0.1)]
     # The last two stand in for `carbon_opt` and `time_opt`, which keep no budget and so are never suggested.
     pairs = *product((0.5, 0.9, 0.1), (BUDGET.high, 0.8, 0.2, 0.6, 0.1, 1)), (1, BUDGET.high), (0, BUDGET.high)
     budgets = [{"carbon_weight": share, "time_weight": 1 - share, BUDGET.name: budget} for share, budget in pairs]
+    budgets += [start | {BUDGET.name: budget} for budget in (1, 1.3) for start in cold]
     return Space(
         "weighted",
         (
@@ -48,7 +51,7 @@ def weighted_space(nodes: int = 64, *, with_budget: bool = True) -> Space:
             Parameter("replan_carbon", 0.2, 0, 2, "", "plan again when an intensity is this share off", knee=0.1),
             *([BUDGET] if with_budget else []),
         ),
-        starts=(*budgets, *starts) if with_budget else tuple(starts),
+        starts=(*budgets, *starts) if with_budget else (*starts, *cold),
     )
 
 

@@ -218,6 +218,15 @@ def test_every_real_workflow_runs_on_the_real_grids_within_its_budget(data):
     assert (runs["cloud_money"] <= [each.budget * (1 + 1e-9) for each in study.model.simulators]).all()
 
 
+def test_the_search_starts_from_as_fast_and_as_clean_a_plan_as_no_budget_gives(data):
+    # Here no part of the work is worth sending away alone, so a search that starts at home finds no slope.
+    settings = default_settings(study="placement", placement={"submissions": 2}, **real_carbon(data / "carbon"))
+    study = PlacementStudy.open([data / "workflows/montage-chameleon-2mass-005d-001.json"], settings, print)
+    starts = study.score([Policy("weighted", each) for each in study.spaces()["weighted"].starts], "train")
+    for family, score in (("time_opt", "qos"), ("carbon_opt", "footprint_kg")):
+        assert min(each[score] for each in starts) <= 1.01 * study.score([Policy(family)], "train")[0][score]
+
+
 def test_without_a_budget_each_policy_has_its_own_and_the_front_shows_what_it_buys(tmp_path):
     keys = [key for key in KEYS if "budget" not in key]
     run = tmp_path / "run"
