@@ -1,8 +1,8 @@
 """The CPU time of a default tune, report included, and what its front saves on train within each of some waits.
 
-    python -m benchmarks.default_tune INPUT [--seeds N] [--checkout DIR] [--runs DIR]
+    python -m benchmarks.default_tune INPUT... [--seeds N] [--against DIR [INPUT]]
 
-With --checkout it is that folder's ecofront which tunes, so that two versions can be compared. Run each once before,
+--against takes turns with the ecofront in that folder, on the same input or on another. Run each version once before,
 so that its simulator is compiled.
 """
 
@@ -12,6 +12,7 @@ import os
 import statistics
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 from benchmarks.speed import command_times_s, ecofront
 
@@ -26,28 +27,37 @@ def savings(run):
     return [points[0][1] - min(money for wait_s, money in points if wait_s <= most_s) for most_s in WAITS_S]
 
 
-def print_row(name, cpu_s, *saved):
-    print(f"| {name} | {cpu_s:.1f} s | " + " | ".join(f"{each:,.0f}" for each in saved) + " |", flush=True)
+def tuned(inputs, seed, checkout):
+    with tempfile.TemporaryDirectory() as scratch, patch.dict(os.environ, PYTHONPATH=str(checkout)):
+        run = Path(scratch, "run")
+        return [*command_times_s(ecofront("tune", *inputs, f"seed={seed}", f"out={run}")), *savings(run)]
+
+
+def print_row(name, cpu_s, wall_s, *saved):
+    print(f"| {name} | {cpu_s:.1f} s | {wall_s:.1f} s | " + " | ".join(f"{x:,.0f}" for x in saved) + " |", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("input", type=Path)
+    parser.add_argument("inputs", type=Path, nargs="+")
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--checkout", type=Path)
-    parser.add_argument("--runs", type=Path, help="keep the run folders here")
-    arguments, rows = parser.parse_args(), []
-    if arguments.checkout:
-        os.environ["PYTHONPATH"] = str(arguments.checkout)
-    print("| Seed | CPU time | " + " | ".join(f"{wait_s} s" for wait_s in WAITS_S) + " |")
-    with tempfile.TemporaryDirectory() as scratch:
-        for seed in range(arguments.seeds):
-            run = Path(arguments.runs or scratch, str(seed))
-            cpu_s, _ = command_times_s(ecofront("tune", arguments.input, f"seed={seed}", f"out={run}"))
-            rows.append([cpu_s, *savings(run)])
-            print_row(seed, *rows[-1])
-    for name, summary in (("least", min), ("mean", statistics.mean), ("most", max)):
-        print_row(name, *map(summary, zip(*rows, strict=True)))
+    parser.add_argument("--against", type=Path, nargs="+", metavar="DIR")
+    arguments = parser.parse_args()
+    versions = {"this": (arguments.inputs, Path(__file__).parents[1])}
+    if arguments.against:
+        versions["other"] = arguments.against[1:] or arguments.inputs, arguments.against[0]
+    print("| Version | CPU time | By the clock | " + " | ".join(f"{wait_s} s" for wait_s in WAITS_S) + " |")
+    rows = {name: [] for name in versions}
+    for seed in range(arguments.seeds):
+        for name, (inputs, checkout) in versions.items():
+            rows[name].append(tuned(inputs, seed, checkout))
+            print_row(f"{name}, seed {seed}", *rows[name][-1])
+    for name, own in rows.items():
+        for summary in (min, statistics.mean, max):
+            print_row(f"{name}, {summary.__name__}", *map(summary, zip(*own, strict=True)))
+    if arguments.against:
+        own_s, other_s = (sum(row[0] for row in own) for own in rows.values())
+        print(f"This version takes {own_s / other_s:.2f} of the other's CPU time.")
 
 
 if __name__ == "__main__":

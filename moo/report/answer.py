@@ -173,11 +173,8 @@ def grade(run: Run, row: Row) -> str:
 
 def stressed_savings(run: Run, row: Row) -> dict[str, float]:
     """The saving on the test period under each changed assumption."""
-    return {
-        name: scores[run.reference.id][run.saved_score] - scores[row.id][run.saved_score]
-        for name, scores in run.checks.stresses.items()
-        if row.id in scores
-    }
+    figures = sentences.stress_figures(run, [row]) if row in run.advised else {}
+    return {name: saving for name, [(saving, _)] in figures.items() if name in run.checks.stresses}
 
 
 def _on_figures(run: Run) -> str:

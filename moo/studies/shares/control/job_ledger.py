@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import Field, ValidationError
 
 from moo.control.folder import damaged
 from moo.inputs.records import Floats, Ints
-from moo.studies.shares.control.ledger import KEPT_PERIODS, Books
+from moo.studies.shares.control.ledger import KEPT_PERIODS, Balance, Books, Stored
 from moo.studies.shares.control.squeue import Run
 from moo.studies.shares.policy import Deployment
 from policies.jit import Table
@@ -25,29 +25,16 @@ _learn = cast(Any, holds.learn).py_func
 """Too little work to be worth compiling."""
 
 
-class _Stored(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
-
-
-class Account(_Stored):
-    """One tenant's account. The fields from `spent_g` on are of this period."""
-
-    history: list[float]
-    allowance_g: float = 0
-    tokens_g: float = 0
+class Account(Balance):
     loan_g: float = 0
     prepaid_g: float = 0
     ended: float = 0
     ran_core_s: float = 0
     asked_core_s: float = 0
     held_jobs: int = 0
-    spent_g: float = 0
-    demand_core_s: float = 0
-    square_core_s: float = 0
-    peak_cores: float = 0
 
 
-class JobBooks(_Stored):
+class JobBooks(Stored):
     opened_s: int
     polled_s: int
     accounted_s: int
@@ -57,26 +44,26 @@ class JobBooks(_Stored):
     usual_core_g: float = 0
     pool_g: float = 0
     books: Books
-    closed: list[Books] = []
-    accounts: dict[str, Account] = {}
-    charged_s: dict[str, int] = {}
+    closed: list[Books] = Field(default_factory=list)
+    accounts: dict[str, Account] = Field(default_factory=dict)
+    charged_s: dict[str, int] = Field(default_factory=dict)
     """Until when each recent job is paid for."""
-    ended: dict[str, int] = {}
+    ended: dict[str, int] = Field(default_factory=dict)
     """The last end of each recent job that has been learnt from."""
 
 
-class State(_Stored):
+class State(Stored):
     scheduler: str = "slurm"
     cluster: str = ""
     applying: bool = False
     ledger: JobBooks | None = None
-    holds: dict[str, int] = {}
+    holds: dict[str, int] = Field(default_factory=dict)
     """The begin time that we gave each job. It is saved before it is set."""
-    own_begins_s: dict[str, int] = {}
+    own_begins_s: dict[str, int] = Field(default_factory=dict)
     """What it replaced, where that was still to come."""
-    cleanest_s: dict[str, int] = {}
+    cleanest_s: dict[str, int] = Field(default_factory=dict)
     """The start that each carbon-aware job waits for."""
-    blocked_s: dict[str, int] = {}
+    blocked_s: dict[str, int] = Field(default_factory=dict)
     """When each held job was last seen to wait for something else too. The hold hides that reason."""
 
 

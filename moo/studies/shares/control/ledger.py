@@ -23,30 +23,33 @@ from policies.space import Policy
 from policies.units import J_PER_KWH
 
 
-class _Stored(BaseModel):
+class Stored(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
 
-class Account(_Stored):
-    """One tenant's account. All but `history` is of this period."""
+class Balance(Stored):
+    """What every controller keeps of a tenant. `spent_g` and the demand are of this period."""
 
     history: list[float]
+    allowance_g: float = 0
+    tokens_g: float = 0
+    spent_g: float = 0
+    demand_core_s: float = 0
+    square_core_s: float = 0
+    peak_cores: float = 0
+
+
+class Account(Balance):
     identity: int = 0
     usage_us: int = 0
     throttles: int = 0
     """Where a state without `nodes` has the counters of its one host."""
-    allowance_g: float = 0
-    tokens_g: float = 0
-    spent_g: float = 0
     watched_s: float = 0
-    demand_core_s: float = 0
-    square_core_s: float = 0
-    peak_cores: float = 0
     quota_cores: float | None = None
     """The last decision: None for no quota, and 0 for frozen."""
 
 
-class Books(_Stored):
+class Books(Stored):
     """One period's emissions and limit."""
 
     from_s: int
@@ -56,7 +59,7 @@ class Books(_Stored):
     limit_g: float = 0
 
 
-class Ledger(_Stored):
+class Ledger(Stored):
     policy: str
     """A digest, to notice another policy."""
     polled_s: int
@@ -70,7 +73,7 @@ class Ledger(_Stored):
     accounts: dict[str, Account] = {}
 
 
-class Undo(_Stored):
+class Undo(Stored):
     """What was done to one cgroup. It is saved before it is done."""
 
     tenant: str
@@ -81,7 +84,7 @@ class Undo(_Stored):
     frozen: bool = False
 
 
-class Place(_Stored):
+class Place(Stored):
     """A tenant on one node, as of that node's last report."""
 
     identity: int
@@ -98,14 +101,14 @@ class Place(_Stored):
     """The carbon of that, as far as it fell in this period."""
 
 
-class Node(_Stored):
+class Node(Stored):
     seen_s: int = 0
     lost: bool = False
     power_factor: float = 1
     places: dict[str, Place] = {}
 
 
-class Fallback(_Stored):
+class Fallback(Stored):
     """An agent's safe quotas. None of them is a freeze."""
 
     period_end_s: int
@@ -120,7 +123,7 @@ LOCAL = ""
 """In the place of a URL, the agent within the enforcer's own process."""
 
 
-class State(_Stored):
+class State(Stored):
     """An enforcer's state, an agent's, or that of both in one process."""
 
     root: str = ""
