@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from moo.errors import InputError
-from moo.report.sentences import recommended
+from moo.report.sentences import recommended, verdict
 from moo.results.run import AMOUNT_UNITS
 from moo.results.suggestions import contenders, stand_in
 from moo.results.uncertainty import Bootstrap, has_blocks, stretch_edges_s
@@ -74,8 +74,9 @@ def judged(run, study):
         f"{name} {best.test[name]:.4g} {gap:+.3g} ± {margin:.2g}"
         for name, (gap, margin) in gaps(run, study, row, best).items()
     )
-    verdict = f"WORSE than {', '.join(better)}" if better else "no worse"
-    return f"{verdict} | {row.name or f'tuned {row.policy.family}'} | against {best.name}: {figures}"
+    found = f"WORSE than {', '.join(better)}" if better else "no worse"
+    found += "" if verdict(run).pays else ", and the run advises against it"
+    return f"{found} | {row.name or f'tuned {row.policy.family}'} | against {best.name}: {figures}"
 
 
 def main():

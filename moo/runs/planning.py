@@ -14,7 +14,7 @@ from moo.search.plan import Outcome, Plan, Stall
 from moo.settings import Settings
 from policies.space import Choice, Policy, Space, as_parameters
 
-USUAL_JOBS, USUAL_FAMILIES, USUAL_COST = 20_000, 4, 1300
+USUAL_JOBS, USUAL_FAMILIES, USUAL_COST = 20_000, 4, 1200
 """By default a search of so many families, on so many jobs, may cost as much as so many evaluations of cost 1."""
 MOST_EVALUATIONS = 1000
 

@@ -49,10 +49,12 @@ def timeout_space(nodes: int = 0, own_timeout: Sequence[str] = ()) -> Space:
     """The partitions and node classes `own_timeout` each get an `idle_s` of their own."""
     idle = Parameter("idle_s", 1800, 60, 2 * DAY_S, "s", "switch a node off after this long idle", True, knee=300)
     own = [replace(idle, name=f"{label}.idle_s") for label in own_timeout]
+    plain = [{each.name: idle_s for each in (idle, *own)} for idle_s in (60, 900, HOUR_S, 4 * HOUR_S, DAY_S)]
+    kept = [start | {"keep_on": round(share * nodes)} for start in plain[2:4] for share in (0.3, 0.6)]
     return Space(
         "timeout",
         (idle, _keep_on(nodes), *own),
-        starts=tuple({each.name: idle_s for each in (idle, *own)} for idle_s in (60, 900, HOUR_S, 4 * HOUR_S, DAY_S)),
+        starts=(*plain, *kept),
         special_cases={each.name: idle.name for each in own},
         effort=1.2,
         breadth=BREADTH,
@@ -113,7 +115,15 @@ def reserve_space(nodes: int = 100, own_worth: Sequence[str] = ()) -> Space:
     calm += [
         start | {"idle_s": idle_s, "wake_share": 0.15} for start in eager[1:6:2] for idle_s in (HOUR_S, 4 * HOUR_S)
     ]
-    starts, neutral = (*eager[::2], *calm), {each.name: 0 for each in worths}
+    # The usual limits begin at a few seconds of wait, which takes a dear wait and a long timeout together.
+    gentle = [eager[place] | {"idle_s": hours * HOUR_S, "wake_share": 0.05} for place in (6, 8) for hours in (2, 8)]
+    # Where jobs come in bursts that nothing foretells, a fixed share of ready nodes beats a forecast.
+    standing = [
+        eager[0] | {"idle_s": idle_s, "ready_share": share, "wake_share": 0.3}
+        for share in (0.02, 0.06, 0.15)
+        for idle_s in (900, 4 * HOUR_S)
+    ]
+    starts, neutral = (*eager[::2], *calm, *gentle, *standing), {each.name: 0 for each in worths}
     return Space("reserve", parameters, starts, effort=3, extends="timeout", cost=3, breadth=BREADTH, neutral=neutral)
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,21 +28,10 @@ TIMEOUTS_S |= {f"{hours}h": HOUR_S * hours for hours in (1, 2, 4, 8, 24)}
 def spaces(machine: Machine, grid: Grid, fuzzy_terms: int, by_partition: bool = True) -> dict[str, Space]:
     smaller_pools = np.argsort(-machine.pools["nodes"], kind="stable")[1:MOST_TUNED_POOLS]
     reserve = reserve_space(len(machine), [machine.pool_labels[pool][-1] for pool in smaller_pools])
-    reserve = _with_gentle_starts(reserve, len(machine))
     series = {"price": grid.price_per_kwh, "carbon": grid.carbon_g_per_kwh}
     rules = rules_space(reserve, [name for name, each in series.items() if np.ptp(each.values) == 0])
     timeout = timeout_space(len(machine), tuned_labels(machine.classes) if by_partition else ())
     return {space.family: space for space in (timeout, fuzzy_space(fuzzy_terms), reserve, rules)}
-
-
-def _with_gentle_starts(reserve: Space, nodes: int) -> Space:
-    """The usual limits begin at a few seconds of wait, which takes a dear wait and a long timeout together."""
-    gentle = [
-        dict.fromkeys(reserve.neutral, nodes * share) | {"idle_s": hours * HOUR_S, "wake_share": 0.05}
-        for share in (0.4, 1.5)
-        for hours in (2, 8)
-    ]
-    return replace(reserve, starts=(*reserve.starts, *gentle))
 
 
 def tuned_labels(classes: Sequence[NodeClass]) -> list[str]:
