@@ -72,11 +72,11 @@ class Stretches:
         self._cuts = [stretch_edges_s(study.span, "test"), stretch_edges_s(study.span, "whole")]
         self._known: dict[Hashable, list[list[Scores]]] = {}
 
-    def get_ahead(self, policy: Policy) -> None:
-        """A study that has just scored `policy` on the whole window may need no other replay."""
+    def get_ahead(self, policy: Policy, alike: Sequence[Policy]) -> None:
+        """A study that has just scored `policy` on the whole window may need no other replay for it and its like."""
         cancelling.check()
         if not self._study.notes.withheld:
-            self.of(policy)
+            self._known.update(dict.fromkeys(map(identity, alike), self.of(policy)))
 
     def of(self, policy: Policy) -> list[list[Scores]]:
         if (key := identity(policy)) not in self._known:

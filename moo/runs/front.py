@@ -101,6 +101,7 @@ AHEAD_SHARE = 0.05
 """Of the search's time, for tuned policies. Baselines and bounds cost nothing, since every front needs them."""
 
 Task = Callable[[], None]
+Then = Callable[[Policy, Sequence[Policy]], object]
 
 
 def fronts(
@@ -140,7 +141,7 @@ def finished_fronts(
 def _inherited(space: Space, rows: Sequence[Evaluation], plan: Plan) -> list[Evaluation]:
     """The `rows` of the family that `space` extends which are best for the aim, as policies of its own."""
     best = nondominated(matrix([row.scores for row in rows], plan.aim or plan.objectives)) if rows else ()
-    return [Evaluation(space.embed(rows[index].policy), rows[index].scores) for index in best]
+    return [Evaluation(space.embed(rows[k].policy), rows[k].scores, rows[k].twin or rows[k].policy) for k in best]
 
 
 def _keeping(evaluations: Sequence[Evaluation], space: Space, plan: Plan) -> list[Evaluation]:
@@ -189,18 +190,19 @@ class HeldOut:
         self,
         baselines: Sequence[Evaluation],
         tuned: Sequence[Sequence[Evaluation]],
-        then: Callable[[Policy], object] = lambda _: None,
+        then: Then = lambda *_: None,
     ) -> list[Task]:
         """What these rows still lack, in such an order that any first part gives a front of every family.
 
-        `then` hears of each policy while the study still has its replay.
+        `then` hears of each policy, and of those that it stands for, while the study still has its replay.
         """
         groups = [_spread(group) for group in (baselines[1:], *tuned)]
         in_turn = filter(None, chain(baselines[:1], *zip_longest(*groups)))
-        policies = {identity(each.policy): each.policy for each in in_turn}
-        tasks: list[Task] = [
-            partial(self._score, each, then) for key, each in policies.items() if key not in self.scores
-        ]
+        alike: dict[Hashable, list[Evaluation]] = {}
+        for each in in_turn:
+            if identity(each.policy) not in self.scores:
+                alike.setdefault(identity(each.twin or each.policy), []).append(each)
+        tasks: list[Task] = [partial(self._score, rows, then) for rows in alike.values()]
         return [*tasks, self._score_bounds] if self.bounds is None else tasks
 
     def get_ahead(self, evaluation_s: float) -> None:
@@ -233,17 +235,20 @@ class HeldOut:
             return []
         return fronts(self._study, self._plan, baselines, found, judge(objectives, scores).used, HURRIED_FRONT_SIZE)
 
-    def _score(self, policy: Policy, then: Callable[[Policy], object]) -> None:
+    def _score(self, rows: Sequence[Evaluation], then: Then) -> None:
+        """`rows` all behave the same."""
         cancelling.check()
+        policy = rows[0].twin or rows[0].policy
         checked, began_s = [self._study.check(policy)], time.thread_time()
         # In direct succession, so that a study can serve both from one replay.
         test, whole = floats(self._study.score(checked, "test")[0]), floats(self._study.score(checked, "whole")[0])
         if policy == self._plan.baselines[0]:
             self.replay_s = time.thread_time() - began_s
-        self.scores[identity(policy)] = test, whole
-        if self._journal and self.replay_s >= SLOW_S:
-            self._journal.add_held_out(policy, test, whole)
-        then(checked[0])
+        for each in {identity(row.policy): row.policy for row in rows}.values():
+            self.scores[identity(each)] = test, whole
+            if self._journal and self.replay_s >= SLOW_S:
+                self._journal.add_held_out(each, test, whole)
+        then(checked[0], [self._study.check(row.policy) for row in rows])
 
     def _score_bounds(self) -> None:
         cancelling.check()

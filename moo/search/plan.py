@@ -42,6 +42,8 @@ class Plan:
 class Evaluation:
     policy: Policy
     scores: Scores
+    twin: Policy | None = None
+    """The policy of a simpler family that behaves the same, if it came from one."""
 
 
 @dataclass(frozen=True)

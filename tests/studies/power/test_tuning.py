@@ -70,7 +70,8 @@ def test_no_family_is_worse_than_one_that_it_contains_and_every_row_has_its_true
 
     for wait_s in (*USUAL_WAITS_S, *(row.train["wait_mean_s"] for row in rows)):
         assert least_money("rules", wait_s) <= least_money("reserve", wait_s) <= least_money("timeout", wait_s)
-    assert [row.train for row in rows] == study.score([row.policy for row in rows], "train")
+    for period in ("train", "test"):
+        assert [row.scores(period) for row in rows] == study.score([row.policy for row in rows], period)
 
 
 def test_a_sampled_tune_has_full_scores_and_resumes_to_the_same_front(monkeypatch, tmp_path):
