@@ -76,6 +76,9 @@ def _load(kernel: Kernel, argument: Any, say: Callable[[str], None], takes_s: in
             if writable:
                 _write(path, compiled)
         except OSError as error:
+            # The part that was written has taken the last of the room.
+            with suppress(OSError):
+                path.unlink()
             say(f"{path.parent} cannot keep the {name}: {error.strerror}. Make room there, or set NUMBA_CACHE_DIR.")
     return compiled
 

@@ -88,6 +88,7 @@ def test_a_damaged_kernel_is_compiled_again_and_mended(run, tmp_path):
 def test_a_cache_with_no_room_is_named_and_the_run_goes_on(run, tmp_path):
     small_files = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
     assert f"{tmp_path / 'cache'} cannot keep the simulator: File too large" in run(before=small_files)
+    assert not list((tmp_path / "cache").glob("*.kernel"))
     assert "Compiling" in run()
 
 
