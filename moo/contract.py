@@ -396,6 +396,10 @@ class Study(ABC):
         """`baseline` under the terms that `policy` has chosen for itself, such as a limit. None if they are its own."""
         return None
 
+    def simpler(self, space: Space, policy: Policy, train: Scores) -> Iterator[Policy]:
+        """Policies that should take the place of a tuned one if they score as well, in the order to try them."""
+        return space.simpler(policy)
+
     def bounds(self) -> Sequence[Bound]:
         """What knowledge of the future would score."""
         return []

@@ -131,7 +131,7 @@ def _sureness(run: Run, row: Row, found: Verdict) -> Iterator[str]:
         return
     yield grade(run, row)
     rate = f"{run.unit(run.saved_score)} {run.per}"
-    if interval := row.whole_intervals.get(run.saved_score):
+    if (interval := row.whole_intervals.get(run.saved_score)) and number(interval.low) != number(interval.high):
         yield f"It is likely {interval_text(interval)} {rate}."
     tested = run.rate_saved(row, run.saved_score, "test")
     yield (

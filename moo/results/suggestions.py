@@ -231,6 +231,9 @@ def _chosen(run: Run) -> tuple[dict[Level, Row], dict[Level, Row]]:
     rows, service, limits = contenders(run), run.service_score, run.limits
     if run.per_run and within([today := run.reference], limits):
         rows = [row for row in rows if _is_worth_its_price(run, row, today)]
+        # The fastest may be worse than today in the goal. As an end of the front, it is at most the careful suggestion.
+        goal, fastest = run.goal_score, staircase(within(rows, limits), service, run.goal_score)[:1]
+        rows = [row for row in rows if row.train[goal] <= today.train[goal] or row in fastest]
     if not run.on_bill:
         suggested = spread(rows, service, run.goal_score, limits, _one_unit(run))
     else:

@@ -1,4 +1,4 @@
-"""Takes out of a tuned policy the rules, conditions and special cases that change nothing on the train period."""
+"""Takes out of a tuned policy the rules, conditions, special cases and slack that change nothing on train."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ def pruned(
     most = {name: row.scores[name] + NEGLIGIBLE * abs(row.scores[name] - reference[name]) for name in objectives}
     needed = 0
     # A step that is taken leaves the list, so those before it are not tried again.
-    while untried := list(space.simpler(row.policy))[needed:]:
+    while untried := list(study.simpler(space, row.policy, row.scores))[needed:]:
         cancelling.check()
         scores = floats(study.score([study.check(untried[0])], "train")[0])
         if all(scores[name] <= most[name] for name in objectives) and not broken(scores, limits):

@@ -311,7 +311,8 @@ class Tuning:
                 limits[service] = min(*kept, limits.get(service, kept[0]))
             rows[k] = pruned(self.study, space, rows[k], outcome.baselines[0].scores, outcome.objectives.used, limits)
 
-        tasks: list[Task] = [partial(prune, k) for k, row in enumerate(rows) if any(space.simpler(row.policy))]
+        simpler = partial(self.study.simpler, space)
+        tasks: list[Task] = [partial(prune, k) for k, row in enumerate(rows) if any(simpler(row.policy, row.scores))]
         if tasks and outcome.baselines:
             _work(tasks, self.settings.workers, progress)
         return rows

@@ -35,7 +35,7 @@ def test_all_steps_together_cost_at_most_a_two_hundredth_of_the_saving_and_keep_
     def score(policies, _):
         return [{"money": 800 + sum(costs[x] for x in costs if policies[0].parameters[f"{x}.idle_s"] == 600)}]
 
-    study = SimpleNamespace(check=lambda policy: policy, score=score)
+    study = SimpleNamespace(check=lambda policy: policy, score=score, simpler=lambda space, own, _: space.simpler(own))
     row = Evaluation(Policy("timeout", {"idle_s": 600} | {f"{x}.idle_s": 60 for x in costs}), {"money": 800})
     row = pruned(study, timeout_space(9, list(costs)), row, {"money": 1800}, ["money"], limits)
     assert [x for x in costs if row.policy.parameters[f"{x}.idle_s"] == 60] == kept

@@ -236,9 +236,8 @@ def figures(model: Model) -> list[Assumption]:
     settings, sites, usual = model.settings, model.sites, study_settings(Settings, study="placement")
     keys, budgets = settings.placement, [each.budget for each in model.simulators]
     budget = f"{_range(budgets)} {sites.currency} a run" if max(budgets) < math.inf else "no budget"
-    budget = "each policy's own budget" if model.budget.is_open else budget
     listed = [
-        Assumption("placement.budget", budget, keys.budget == usual.placement.budget),
+        *([] if model.budget.is_open else [Assumption("placement.budget", budget, assumed=False)]),
         Assumption("cluster.idle_w", f"{sites.idle_w:g} W idle", sites.idle_w == usual.cluster.idle_w),
         Assumption("cluster.busy_w", f"{sites.busy_w:g} W busy", sites.busy_w == usual.cluster.busy_w),
         Assumption(

@@ -1,11 +1,12 @@
 """The placement study, as the harness sees it."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ from policies.placement.spaces import BUDGET, PAPER_WEIGHTINGS, RIVALS, SPACES, 
 from policies.placement.tables import FAMILY_SETTINGS, PlannerSettings, settings_of
 from policies.space import Policy, Space
 
+BUDGET_ROOM = 1.2
+"""A tuned budget is cut to so many times the mean charges, since some runs cost more than others."""
 REMEMBERED = 5000
 """The runs of so many policies are kept, since a front's rows are scored again in many stretches."""
 SAMPLED_SUBMISSIONS = 4
@@ -90,6 +93,14 @@ class PlacementStudy(Study):
         if parameters.pop(BUDGET.name, BUDGET.default) != BUDGET.default:
             self.notes.assume(f"placement.budget is given, so it holds in place of policy.{BUDGET.name}.")
         return Policy(policy.family, parameters)
+
+    def simpler(self, space: Space, policy: Policy, train: Scores) -> Iterator[Policy]:
+        """With a budget just above what it spends. A search has no cause to lower one that does not bind."""
+        serverless_money = fmean(each.problem.serverless_money for each in self.model.simulators)
+        if BUDGET.name in policy.parameters and serverless_money:
+            share = math.ceil(100 * BUDGET_ROOM * train["cloud_money"] / serverless_money) / 100
+            if BUDGET_ROOM * share < float(policy.parameters[BUDGET.name]):
+                yield Policy(policy.family, {**policy.parameters, BUDGET.name: share})
 
     def sample(self) -> "PlacementStudy | None":
         model = self.model

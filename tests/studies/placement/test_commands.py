@@ -11,7 +11,9 @@ import yaml
 import ecofront
 from moo.inputs.tasks import read_runs
 from moo.notes import Notes
+from moo.runs.pruning import pruned
 from moo.runs.tune import tune_study
+from moo.search.plan import Evaluation
 from moo.settings import default_settings
 from moo.studies.placement.prepare import Model
 from moo.studies.placement.study import PlacementStudy
@@ -246,6 +248,26 @@ def test_without_a_budget_each_policy_has_its_own_and_the_front_shows_what_it_bu
     assert own > 0.4 and plan["budget"] == pytest.approx(own * serverless["serverless_money"])
     succeeds("simulate", tmp_path / "flow.json", "--policy", run / "p.yaml", "placement.budget=0", f"out={run / 's'}")
     assert json.loads((run / "s/scores.json").read_text())["cloud_money"] == 0
+
+
+def test_a_budget_that_does_not_bind_is_cut_to_a_fifth_above_what_is_spent(tmp_path):
+    settings = default_settings(study="placement", cluster={"cores": 2, "nodes": 2}, placement={"effort": 0.02})
+    study = PlacementStudy.open([write_workflow(tmp_path / "flow.json")], settings, print)
+    slack = study.check(Policy("weighted", {"carbon_weight": 0.5, "time_weight": 0.5, "budget_share": 4}))
+    scores, home = study.score([slack, Policy("hpc_only")], "train")
+    row = pruned(study, study.spaces()["weighted"], Evaluation(slack, scores), home, ["qos", "footprint_kg"], {})
+    spent = scores["cloud_money"] / study.model.simulators[0].problem.serverless_money
+    assert 0 < 1.2 * spent <= row.policy.parameters["budget_share"] < 1.2 * spent + 0.01
+    assert row.scores == pytest.approx(scores)
+
+
+def test_a_plan_that_is_faster_but_dirtier_than_home_is_at_most_the_careful_suggestion(data):
+    settings = default_settings(study="placement", placement={"effort": 0.1}, evaluations=60, workers=1)
+    study = PlacementStudy.open([data / "workflows/blast-chameleon-small-001.json"], settings, print)
+    run = tune_study(study, settings, [])
+    careful, home = run.row(run.suggestions["careful"]).train, run.reference.train
+    assert careful["qos"] < 0.9 * home["qos"] and careful["footprint_kg"] > 4 * home["footprint_kg"]
+    assert run.suggestions["balanced"] == run.reference.id
 
 
 def test_a_search_on_a_sample_gives_full_scores_and_a_verdict_with_its_price(tmp_path):
