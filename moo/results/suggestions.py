@@ -235,7 +235,11 @@ def _chosen(run: Run) -> tuple[dict[Level, Row], dict[Level, Row]]:
         goal, fastest = run.goal_score, staircase(within(rows, limits), service, run.goal_score)[:1]
         rows = [row for row in rows if row.train[goal] <= today.train[goal] or row in fastest]
     if not run.on_bill:
-        suggested = spread(rows, service, run.goal_score, limits, _one_unit(run))
+        steps = staircase(within(rows, limits), service, run.goal_score)
+        if run.unit(run.goal_score) == run.unit(run.saved_score):
+            # Where the goal is a limit on what is saved, a lower limit that saves no more is no step to suggest.
+            steps = staircase(steps, service, run.saved_score)
+        suggested = spread(steps, service, run.goal_score, limits, _one_unit(run))
     else:
         suggested = suggest(rows, service, limits)
     static = savers([row for row in within(rows, limits) if row.policy.family == run.static_family], run.reference)

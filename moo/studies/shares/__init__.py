@@ -61,7 +61,7 @@ class Control(ControlEntry):
 
 class Entry(StudyEntry):
     name = "shares"
-    model_version = 2
+    model_version = 3
     keys = Settings
     families = SPACES
     export_options = ExportOptions

@@ -33,6 +33,7 @@ JOB_SCORES = (
     Score("added_wait_s", "s", "mean wait that is added to a job"),
     Score("tail_wait_s", "s", "that wait for the hardest-hit tenth"),
     Score("over_limit", "", "excess of carbon over the limit"),
+    Score("kept_limit_kg", "kg", "the limit, or the carbon where that exceeds it"),
 )
 """The further scores where whole jobs are held."""
 
@@ -103,7 +104,7 @@ def over_limit(outcome: Outcome, shares: Floats) -> float:
     return share if share > ROUNDING else 0.0
 
 
-def _job_scores(outcome: Outcome, shares: Floats) -> Scores:
+def _job_scores(outcome: Outcome, shares: Floats, kept_limit_kg: float) -> Scores:
     if outcome.start_s is None:
         return {}
     jobs, wait_s = (np.einsum("p,pt->t", shares, table) for table in outcome.waits)
@@ -111,6 +112,7 @@ def _job_scores(outcome: Outcome, shares: Floats) -> Scores:
         "added_wait_s": _ratio(wait_s.sum(), jobs.sum()),
         "tail_wait_s": _tail(wait_s[jobs > 0] / jobs[jobs > 0]),
         "over_limit": over_limit(outcome, shares),
+        "kept_limit_kg": kept_limit_kg,
     }
 
 
@@ -129,7 +131,7 @@ def scores_of(outcome: Outcome, from_s: int, to_s: int, yearly: bool = False) ->
         **fairness(each.losses),
         "missed_share": min(_ratio(each.missed.sum(), each.demand[model.tenants.interactive].sum()), 1.0),
         "kg_per_core_h": _ratio(kg, work_core_h),
-        **_job_scores(outcome, shares),
+        **_job_scores(outcome, shares, max(limit_kg, kg) * scale),
     }
 
 

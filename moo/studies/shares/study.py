@@ -63,11 +63,12 @@ class SharesStudy(Study):
         self.tuned_limit = tuned_limit(self.segments["train"]) if self.keys.limit is None else None
         # Never the emissions themselves: the surest way to cut those is to give shares to tenants who cannot use them.
         self.goal_score = "limit_kg" if self.tuned_limit else "qos"
-        self.default_objectives = tuple(dict.fromkeys([*OBJECTIVES, self.goal_score]))
+        objectives: Sequence[str] = OBJECTIVES
         if self.model.jobs is not None:
             # No job is dropped, so a limit costs waiting, and holds that end in time can exceed it.
-            self.scores, self.default_objectives = (*SCORES, *JOB_SCORES), JOB_OBJECTIVES
-            self.service_score, self.goal_score = "added_wait_s", "carbon_kg" if self.tuned_limit else "over_limit"
+            self.scores, objectives, self.service_score = (*SCORES, *JOB_SCORES), JOB_OBJECTIVES, "added_wait_s"
+            self.goal_score = "kept_limit_kg" if self.tuned_limit else "over_limit"
+        self.default_objectives = tuple(dict.fromkeys([*objectives, self.goal_score]))
         self.default_families = tuple(self.spaces())
         explain.note_model(prepared, settings, held_out, notes)
         self._say, self._last = say, ReplayCache[Outcome]()

@@ -83,6 +83,15 @@ def test_a_job_larger_than_a_whole_share_runs_and_its_debt_is_carried_over():
     assert scores_of(study, "footprint_fair")["over_limit"] == approx(15 / 50)
 
 
+@pytest.mark.parametrize(("max_hold_s", "kept_kg"), [(7 * DAY_S, 20), (HOUR_S, 40)])
+def test_the_limit_that_is_kept_is_the_carbon_where_that_exceeds_the_limit(max_hold_s, kept_kg):
+    study = study_of([("a", 1, 1, 5)] * 8, days=2, limit="10kg", max_hold_s=max_hold_s)
+    assert scores_of(study, "footprint_fair")["kept_limit_kg"] == approx(kept_kg)
+    # A tenant that leaves its share unused does not lower the limit.
+    thrifty = study_of([("a", 1, 1, 5)], days=2, limit="10kg", max_hold_s=max_hold_s)
+    assert scores_of(thrifty, "footprint_fair")["kept_limit_kg"] == approx(20)
+
+
 def test_no_hold_outlasts_the_maximum():
     study = study_of([("a", 1, 1, 5)] * 4, limit="10kg", max_hold_s=5 * HOUR_S)
     assert starts_h(study, "footprint_fair") == [1, 1, 6, 6]
@@ -182,6 +191,13 @@ def test_who_waits_is_told_by_tenant_and_job():
 def tuned(jobs, **keys):
     study = study_of(jobs, days=8, **keys)
     return tune_study(study, default_settings(study="shares", shares=study.keys.model_dump(), evaluations=12), [])
+
+
+def test_a_tighter_limit_that_only_holds_jobs_for_longer_is_not_suggested():
+    # Every job is done by the end, and the intensity is flat, so all limits emit the same.
+    run = tuned([("a", 24 * day + hour, 1, 5) for day in (0, 1, 2, 3, 6) for hour in range(12)], max_hold_s=DAY_S)
+    assert run.goal_score == "kept_limit_kg" and max(row.train["added_wait_s"] for row in run.rows) > HOUR_S
+    assert [run.row(id).train["added_wait_s"] for id in run.suggestions.values()] == [0]
 
 
 def test_no_policy_is_recommended_where_a_timeout_would_do():
