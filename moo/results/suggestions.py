@@ -229,17 +229,19 @@ def _is_worth_its_price(run: Run, row: Row, today: Row) -> bool:
 def _chosen(run: Run) -> tuple[dict[Level, Row], dict[Level, Row]]:
     """The suggestions and their stand-ins."""
     rows, service, limits = contenders(run), run.service_score, run.limits
-    if run.per_run and within([today := run.reference], limits):
-        rows = [row for row in rows if _is_worth_its_price(run, row, today)]
-        # The fastest may be worse than today in the goal. As an end of the front, it is at most the careful suggestion.
-        goal, fastest = run.goal_score, staircase(within(rows, limits), service, run.goal_score)[:1]
-        rows = [row for row in rows if row.train[goal] <= today.train[goal] or row in fastest]
+    can_stay = run.per_run and bool(within([run.reference], limits))
+    if can_stay:
+        rows = [row for row in rows if _is_worth_its_price(run, row, run.reference)]
     if not run.on_bill:
-        steps = staircase(within(rows, limits), service, run.goal_score)
-        if run.unit(run.goal_score) == run.unit(run.saved_score):
+        goal = run.goal_score
+        steps = staircase(within(rows, limits), service, goal)
+        if can_stay:
+            # Only the fastest may be worse than today in the goal. As an end of the front, it is at most careful.
+            steps[1:] = [row for row in steps[1:] if row.train[goal] <= run.reference.train[goal]]
+        if run.unit(goal) == run.unit(run.saved_score):
             # Where the goal is a limit on what is saved, a lower limit that saves no more is no step to suggest.
             steps = staircase(steps, service, run.saved_score)
-        suggested = spread(steps, service, run.goal_score, limits, _one_unit(run))
+        suggested = spread(steps, service, goal, limits, _one_unit(run))
     else:
         suggested = suggest(rows, service, limits)
     static = savers([row for row in within(rows, limits) if row.policy.family == run.static_family], run.reference)

@@ -234,10 +234,12 @@ def _range(values: Collection[float]) -> str:
 
 def figures(model: Model) -> list[Assumption]:
     settings, sites, usual = model.settings, model.sites, study_settings(Settings, study="placement")
-    keys, budgets = settings.placement, [each.budget for each in model.simulators]
-    budget = f"{_range(budgets)} {sites.currency} a run" if max(budgets) < math.inf else "no budget"
-    listed = [
-        *([] if model.budget.is_open else [Assumption("placement.budget", budget, assumed=False)]),
+    keys, listed = settings.placement, []
+    if not model.budget.is_open:
+        budgets = [each.budget for each in model.simulators]
+        budget = f"{_range(budgets)} {sites.currency} a run" if max(budgets) < math.inf else "no budget"
+        listed.append(Assumption("placement.budget", budget, assumed=False))
+    listed += [
         Assumption("cluster.idle_w", f"{sites.idle_w:g} W idle", sites.idle_w == usual.cluster.idle_w),
         Assumption("cluster.busy_w", f"{sites.busy_w:g} W busy", sites.busy_w == usual.cluster.busy_w),
         Assumption(
